@@ -55,6 +55,13 @@ def test_the_default_keeps_up_with_the_best_rival_on_every_family(family, power)
     assert rate() > 0.995 * max(rate(method=m) for m in [*RIVALS, "sic"])
 
 
+@pytest.mark.parametrize("bits", [1, 2])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_default_keeps_up_with_coarse_phase_shifters_too(family, bits):
+    rate = partial(mean_rate, FAMILIES[family], snr_db=10, power="waterfill", phase_bits=bits)
+    assert rate() > 0.995 * max(rate(method=m) for m in ("sohrabi", "wang", "sic"))
+
+
 def test_unlimited_phases_beat_four_bits_on_a_shadowed_array():
     rate = partial(mean_rate, FAMILIES["half the receiver shadowed"], snr_db=10, power=None)
     assert rate() > rate(phase_bits=4)

@@ -4,17 +4,23 @@ from functools import lru_cache
 
 import numpy as np
 
+from mmbook._checks import frozen, with_band
 from mmbook._kernels.beam_ascent import ascend_both_ends
 from mmbook._kernels.modes import chirps
+from mmbook._kernels.streams import Settings
 from mmbook._kernels.weighted_fit import Recipe, first_beams_of_each, fit_both_ends
 from mmbook._parallel import over_batch
 from mmbook._types import ComplexArray
-from mmbook.beamforming.hybrid import Matrices, built_in, settings
+from mmbook.beamforming.baseband import Matrices, best_baseband
+from mmbook.beamforming.hybrid import built_in, settings
+from mmbook.beamforming.sic import successive_phases
+from mmbook.hardware import phases
 from mmbook.problem import Problem
 
 #: Where the chains span less than this share of a band's modes, the fit may swing between
 #: subcarriers, and exact steps follow it.
 SPANNED = 0.8
+PEAKY = 8  #: A kurtosis of the entries from which a few of them hold the channel. Rayleigh's is 2.
 
 
 @built_in(power="waterfill")
@@ -24,7 +30,8 @@ def coordinate(
     """Start from the channel's modes, then improve each end for what the other end hears.
 
     Fully connected ends are fitted to a weighted target. Other wiring, finite phase shifters and
-    bands that need more beams than there are chains take exact steps on the rate.
+    bands that need more beams than there are chains take exact steps on the rate. With finite
+    phase shifters or spare chains, a channel that a few entries hold gets a second start.
 
     An iteration visits both ends, and one that changes the rate by
     less than the share ``tolerance`` is the last. With two chains for each stream, one subcarrier
@@ -46,7 +53,32 @@ def coordinate(
     if rules.bits:
         finer = rules._replace(tolerance=tolerance / 3)
         over_batch(ascend_both_ends, (H, X, W, spanned >= 0), finer)
+    if full and (rules.bits or problem.n_streams < min(tx.n_rf, rx.n_rf) < 2 * problem.n_streams):
+        power = (H.real**2 + H.imag**2).sum(axis=1).reshape(len(H), -1)
+        peaky = np.vecdot(power, power) * power.shape[1] > PEAKY * power.sum(axis=1) ** 2
+        if peaky.any():
+            X[peaky], W[peaky] = _second_start(frozen(H[peaky]), X[peaky], W[peaky], problem, rules)
     return X * tx.moduli, W * rx.moduli
+
+
+def _second_start(
+    H: ComplexArray, X: ComplexArray, W: ComplexArray, problem: Problem, rules: Settings
+) -> Matrices:
+    """The better of these beams and those of an ascent from `sic`'s, with a receiver that matches.
+
+    Beams that differ on one antenna alone single it out, and a fit seldom finds such beams.
+    """
+    sent = successive_phases(H, problem.snr / problem.n_streams, problem.tx)
+    heard = (H @ sent[:, None]).sum(axis=1).take(range(W.shape[2]), axis=2, mode="wrap")
+    others = phases(sent), phases(heard)
+    over_batch(ascend_both_ends, (H, *others, np.full(len(H), True)), rules)
+    rates, power = [], problem.power or "waterfill"
+    for analog in (X, W), others:
+        f_rf, f_bb, w_rf, w_bb = map(with_band, best_baseband(H, *analog, problem, power))
+        E = (w_rf @ w_bb).conj().mT @ H @ (f_rf @ f_bb)
+        rates.append(np.log1p(abs(E) ** 2 * problem.snr / problem.n_streams).sum(axis=(1, 2, 3)))
+    better = (rates[1] > rates[0])[:, None, None]
+    return np.where(better, others[0], X), np.where(better, others[1], W)
 
 
 @lru_cache(maxsize=16)
