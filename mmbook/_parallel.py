@@ -1,4 +1,4 @@
-"""Spread a batch over cores."""
+"""Cut a batch into blocks, and spread them over cores."""
 
 import threading
 import time
@@ -16,7 +16,7 @@ from mmbook._bars import tqdm
 from mmbook._kernels.compiler import CORES
 from mmbook._kernels.linalg import OWN_EIGH
 
-BLOCK_SECONDS = 0.002
+BLOCK_SECONDS, BLOCK_ENTRIES = 0.002, 2**18
 _threads = ContextVar("threads", default=CORES)
 _stop = ContextVar("stop", default=threading.Event())  # noqa: B039 (The default is never set.)
 
@@ -51,6 +51,13 @@ def checkpoint() -> None:
     """Inside a long Python kernel of `over_batch`, give up if another thread was interrupted."""
     if _stop.get().is_set():
         raise CancelledError
+
+
+def chunks(total: int, entries_each: int) -> Iterator[slice]:
+    """Parts of a batch whose work fits the processor's cache. Long work shows its progress."""
+    starts = range(0, total, step := max(1, BLOCK_ENTRIES // max(1, entries_each)))
+    for start in tqdm(starts, unit="block", delay=2, leave=False) if len(starts) > 1 else starts:
+        yield slice(start, start + step)
 
 
 def over_batch(kernel: Callable[..., None], arrays: tuple[Any, ...], *shared: Any) -> None:

@@ -73,9 +73,7 @@ class Downlink:
         the users interfere. ``snr_db`` overrides the design's. A `Wideband` adds a subcarrier axis
         before the last.
         """
-        B, band = rows.kept_rows(H, self.indices, self.n_users), self._rows.shape[1:-2]
-        if band and not (isinstance(B, Wideband) and B.shape[-3] == band[0]):
-            raise ValueError(f"H must be a Wideband of {band[0]} subcarriers, as the design's was")
+        B = rows.kept_rows(H, self.indices, self.n_users, band := self._rows.shape[1:-2])
         F = self.f_rf[..., None, :, :] @ self.f_bb if band else self.f_rf @ self.f_bb
         if isinstance(B, Wideband) and not band:
             F = F[..., None, :, :]
@@ -174,9 +172,7 @@ def select_users(
         wiring=("subarray" if precoder == "subarray" else wiring, "full"),
         phase_bits=None if phase_bits is None else count("phase_bits", phase_bits, 1, 16),
     )
-    _ = (
-        str(wiring) == "full" or problem.tx
-    )  # Wiring that cannot be built is refused before any work.
+    _ = problem.tx  # Wiring that cannot be built is refused before any work.
     indices, proof = rows.choose(batch, rows.selector("method", method, METHODS, batch, n), problem)
     # A copy even if all are kept: the precoder is made on demand, and H may have changed by then.
     B = frozen(batch.H[np.arange(len(indices))[:, None], ..., indices, :].swapaxes(1, -2))

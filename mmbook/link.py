@@ -59,11 +59,10 @@ class Link:
 
     def _parts(self, H: Channels) -> tuple[Any, ComplexArray, ComplexArray]:
         """The kept rows of ``H``, the precoder and the combiner, with axes that broadcast."""
-        kept, wide = rows.kept_rows(H, self.antennas, self.n_rx), self.f_bb.ndim > self.f_rf.ndim
+        wide = self.f_bb.shape[self.f_rf.ndim - 2 : -2]
+        kept = rows.kept_rows(H, self.antennas, self.n_rx, wide)
         if kept.shape[-1] != self.f_rf.shape[-2]:
             raise ValueError(f"H must have {self.f_rf.shape[-2]} columns, got {kept.shape[-1]}")
-        if wide and not (isinstance(kept, Wideband) and kept.shape[-3] == self.f_bb.shape[-3]):
-            raise ValueError(f"H must be a Wideband of {self.f_bb.shape[-3]} subcarriers")
         F, W = (
             X[..., None, :, :] @ (B if wide else B[..., None, :, :])
             for X, B in ((self.f_rf, self.f_bb), (self.w_rf, self.w_bb))

@@ -1,6 +1,7 @@
 """What a method is told besides the channel."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from mmbook._types import FloatArray, Seed
@@ -40,12 +41,12 @@ class Problem:
         """``snr_db`` as a ratio."""
         return float(10 ** (self.snr_db / 10))
 
-    @property
+    @cached_property
     def tx(self) -> Hardware:
         """What the transmitter can do."""
         return Hardware(len(self.tx_array), self.n_rf_tx, self.wiring[0], self.phase_bits)
 
-    @property
+    @cached_property
     def rx(self) -> Hardware:
         """What the receiver can do, on the antennas that it keeps."""
         return Hardware(self.n_keep, self.n_rf_rx, self.wiring[1], self.phase_bits)

@@ -47,6 +47,14 @@ def test_it_beats_every_classical_method_and_its_own_structure(network):
         assert error_db(ours, H) < error_db(other, H) - 0.5
 
 
+def test_strong_pilots_leave_no_floor_and_a_link_ignores_its_batch(network):
+    truth = H[:3] * [[[1]], [[0.3]], [[0.1]]]
+    pilots = sound(truth, 128, snr_db=20)
+    estimate, alone = network(pilots), network(mm.Pilots(pilots.f, pilots.w, pilots.y[1], 20))
+    assert error_db(estimate[0], truth[0]) < -20
+    assert error_db(alone, estimate[1]) < -50
+
+
 @pytest.mark.parametrize("case", [(32, 4, 10), (64, 4, 0)])
 @pytest.mark.parametrize("name", ["rayleigh", "uncalibrated", "rician", "users, rich"])
 def test_it_falls_back_to_least_squares(network, name, case):

@@ -201,7 +201,7 @@ def test_blocks_do_not_change_results(selector, beamformer, denoiser, monkeypatc
         return select(H, selector, 8).indices, design(H, beamformer).rate(H), denoiser(H, 0)
 
     whole = results()
-    monkeypatch.setattr(base, "BLOCK", 1)
+    monkeypatch.setattr("mmbook._parallel.BLOCK_ENTRIES", 1)
     for a, b in zip(whole, results(), strict=True):
         np.testing.assert_allclose(a, b, atol=1e-3)
 

@@ -69,7 +69,7 @@ def test_noise_enters_at_the_antennas_and_whitening_undoes_the_beams():
     pilots = mm.sound(np.zeros((20000, 6, 4)), **settings)
     covariance = np.einsum("bmc,bmd->mcd", pilots.y, pilots.y.conj()) / 20000
     np.testing.assert_allclose(covariance / 10**0.6, pilots.w.conj().mT @ pilots.w, atol=0.03)
-    white = np.einsum("bmc,mcd->bmd", pilots.y, pilots.whitened()[2])[:, 0]
+    white = np.einsum("bmc,mcd->bmd", pilots.y, pilots.whitened[2])[:, 0]
     np.testing.assert_allclose(white.T @ white.conj() / 20000, np.eye(3), atol=0.03)
     np.testing.assert_array_equal(mm.sound(np.ones((6, 4)), **settings).w, pilots.w)
 

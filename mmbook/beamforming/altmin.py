@@ -11,10 +11,10 @@ import numpy as np
 from mmbook._checks import stream
 from mmbook._kernels.altmin import manifold_fit, phase_fit
 from mmbook._kernels.streams import Settings
-from mmbook._parallel import over_batch
+from mmbook._parallel import chunks, over_batch
 from mmbook._types import ComplexArray
 from mmbook.beamforming.baseband import Matrices, mmse, with_mmse
-from mmbook.beamforming.hybrid import built_in, chunks, settings
+from mmbook.beamforming.hybrid import built_in, settings
 from mmbook.beamforming.modes import side_by_side, singular_vectors
 from mmbook.hardware import phases
 from mmbook.problem import Problem

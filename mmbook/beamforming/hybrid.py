@@ -1,12 +1,11 @@
 """The calling contract of a beamformer, and the check that every design must pass."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import numpy as np
 
-from mmbook._bars import tqdm
 from mmbook._checks import count, frozen, number, with_band
 from mmbook._kernels.streams import Settings
 from mmbook._types import ComplexArray
@@ -52,13 +51,6 @@ def settings(problem: Problem, max_iterations: int, tolerance: float) -> Setting
     )
     waterfill = problem.power != "equal"
     return Settings(problem.n_streams, problem.snr, waterfill, problem.phase_bits or 0, *limits)
-
-
-def chunks(total: int, entries_each: int) -> Iterator[slice]:
-    """Parts of a batch whose work fits the processor's cache. Long work shows its progress."""
-    starts = range(0, total, step := 1 + 2**18 // entries_each)
-    for start in tqdm(starts, unit="block", delay=2, leave=False) if len(starts) > 20 else starts:
-        yield slice(start, start + step)
 
 
 def feasible(H: ComplexArray, answer: Any, problem: Problem, own: str | None) -> Matrices:

@@ -4,10 +4,9 @@ import numpy as np
 
 from mmbook._checks import frozen
 from mmbook._kernels.beam_fit import fit_beams
-from mmbook._parallel import over_batch
+from mmbook._parallel import chunks, over_batch
 from mmbook._types import ComplexArray
 from mmbook.beamforming.coordinate import start
-from mmbook.beamforming.hybrid import chunks
 from mmbook.beamforming.modes import side_by_side, strongest_modes
 from mmbook.channel.arrays import direction_grid
 from mmbook.hardware import phases

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from mmbook._parallel import chunks
 from mmbook._types import ComplexArray
 from mmbook.beamforming.baseband import Matrices
-from mmbook.beamforming.hybrid import built_in, chunks
+from mmbook.beamforming.hybrid import built_in
 from mmbook.beamforming.modes import strongest_modes
 from mmbook.hardware import Hardware
 from mmbook.problem import Problem

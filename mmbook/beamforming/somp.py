@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from mmbook._parallel import chunks
 from mmbook._types import BoolArray, ComplexArray, FloatArray
 from mmbook.beamforming.baseband import Matrices, full_power, mmse, with_mmse
-from mmbook.beamforming.hybrid import built_in, chunks
+from mmbook.beamforming.hybrid import built_in
 from mmbook.beamforming.modes import singular_vectors
 from mmbook.channel.arrays import direction_grid, steering
 from mmbook.channel.paths import Paths, checked

@@ -16,7 +16,7 @@ from mmbook.channel.pilots import MAX_ENTRIES, Pilots, back_project, measure
 
 def _each_link(pilots: Pilots, solve: Callable[[ComplexArray], ComplexArray]) -> Any:
     """``solve(y)`` for each link's whitened ``(subcarrier, slots, n_rf)``, less its empty ones."""
-    batch, mix = channels(pilots.y, wide=True), pilots.whitened()[2]
+    batch, mix = channels(pilots.y, wide=True), pilots.whitened[2]
     H = np.zeros((*batch.H.shape[:-2], pilots.w.shape[1], pilots.f.shape[1]), complex)
     for link in tqdm(np.flatnonzero(batch.energy), unit="link", delay=2, leave=False):
         y = np.einsum("kmc,mcd->kmd", with_band(batch.H)[link], mix)
@@ -27,7 +27,7 @@ def _each_link(pilots: Pilots, solve: Callable[[ComplexArray], ComplexArray]) ->
 
 def _dictionary(pilots: Pilots, oversampling: int) -> tuple[Any, ...]:
     """Both ends' directions, the factors of Φ[(m, c), (a, d)] = R[m, c, a]·T[m, d], and ‖φ‖²."""
-    f, w, _ = pilots.whitened()
+    f, w, _ = pilots.whitened
     steps = count("oversampling", oversampling)
     rx, tx = (direction_grid(array, steps).conj() for array in (pilots.rx_array, pilots.tx_array))
     count("the pairs of directions", len(rx) * len(tx), 1, MAX_ENTRIES, "the memory that they take")
@@ -38,7 +38,7 @@ def _dictionary(pilots: Pilots, oversampling: int) -> tuple[Any, ...]:
 
 def ls(pilots: Pilots) -> Any:
     """The smallest channel that fits the measurements best, by conjugate gradients."""
-    f, w, _ = pilots.whitened()
+    f, w, _ = pilots.whitened
     unit = 1 / abs(f).max()
 
     def solve(y: ComplexArray) -> ComplexArray:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,7 @@ class Pilots:
     def __repr__(self) -> str:
         return f"Pilots: y of shape {self.y.shape} at {self.snr_db:g} dB"
 
+    @cached_property
     def whitened(self) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
         """``(f, w, mix)``, for which yₘ·mixₘ is `measure` of H plus white noise of variance 1.
 

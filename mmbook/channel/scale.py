@@ -19,6 +19,11 @@ def mean_power(H: ComplexArray, per: str) -> FloatArray:
     return power.mean(axis=1, keepdims=True) if H.ndim == 4 else power
 
 
+def unit_power(H: ComplexArray) -> ComplexArray:
+    """`normalize` for a checked batch without outages."""
+    return H * mean_power(np.ascontiguousarray(H), "link") ** -0.5
+
+
 def normalize(H: Channels, per: str = "link", *, like: Channels | None = None) -> Any:
     """Scale channels to mean element power 1, which removes path loss. Outages stay zero.
 

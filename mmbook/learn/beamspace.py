@@ -132,7 +132,7 @@ def beams(name: str, array: ArrayLike | None, size: int, shifts: Any) -> tuple[A
     return dft, near / near.sum(axis=1), place
 
 
-def band_modes(band: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+def delay_modes(band: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
     """Each link's orthonormal responses over the band, and the matrix that each one multiplies.
 
     Paths have few delays, so a few of these modes hold the channel, and noise stays nearly white.
@@ -149,6 +149,6 @@ def over_modes(batch: Batch, U: Any, modes: Any, solve: Any, shape: Any, load: i
     """Channels in the caller's form, from ``solve(links, modes)``, at ``load`` rows an entry."""
     live = np.argwhere(modes.any(axis=(2, 3)) & (batch.energy[:, None] > 0))
     H = np.zeros((*modes.shape[:2], n := math.prod(shape)), complex)
-    for block in blocks(live, load * n) if len(live) else ():
+    for block in blocks(live, load * n):
         H[*block.T] = solve(*block.T).reshape(-1, n)
     return batch.like((U @ H).reshape(*batch.H.shape[:-2], *shape))

@@ -117,7 +117,7 @@ class Denoiser(Network):
         n_rx, n_tx = band.shape[2:]
         power = np.vecdot(band, band).real.sum(axis=1)[..., None] / (n_used * n_tx)
         deviation = _deviation(power, n_used * n_tx, snr).numpy()
-        U, modes = bs.band_modes(band / (deviation[:, None] + 1e-300))
+        U, modes = bs.delay_modes(band / (deviation[:, None] + 1e-300))
         keep = _band_gains(modes, n_used[..., 0], snr)[..., None, None]
 
         def clean(link: Any, mode: Any) -> ComplexArray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -16,7 +17,7 @@ from mmbook.learn.beamspace import TINY, embed, inner, mean, times, total, twice
 from mmbook.learn.mix import varied_channels
 from mmbook.learn.network import Network
 
-N_SOLVER_STEPS = 4
+N_SOLVER_STEPS, MOST_FINAL_STEPS = 4, 64
 
 
 def _end(name: str, array: Any, size: int) -> tuple[Any, ...]:
@@ -39,17 +40,24 @@ def _left(M: Any, Z: Any, adjoint: bool = False) -> Any:
     return tf.reshape(rows, (size, -1, width))
 
 
-def _solved(apply: Any, y: Any, u: Any) -> Any:
-    """u after a few steps of conjugate gradients toward apply(u) = y."""
-    image = apply(u)
+def _solved(apply: Any, y: Any, u: Any, n_steps: Any, each: Any = np.inf) -> Any:
+    """u after conjugate gradients toward apply(u) = y. A member stops after ``each`` steps."""
+    image, solved = apply(u), 1e-8 * total(y * y)  # Past that, rounding would lead u astray.
     scale = total(u * y) / (total(u * image) + TINY)
-    u, left, way, last = scale * u, y - scale * image, 0.0, 1.0
-    for _ in range(N_SOLVER_STEPS):
+
+    def advance(t: Any, u: Any, left: Any, way: Any, last: Any) -> Any:
         size = total(left * left) + TINY
-        way, last = left + size / last * way, size
+        way = left + size / last * way
         step = size / (total(way * (image := apply(way))) + TINY)
-        u, left = u + step * way, left - step * image
-    return u
+        step *= tf.cast((tf.cast(t, tf.float32) + 1 <= each) & (size > solved), tf.float32)
+        return u + step * way, left - step * image, way, size
+
+    return bs.rounds(n_steps, advance, scale * u, y - scale * image, 0 * y, 1 + 0 * scale)[0]
+
+
+def _final_steps(y: Any) -> Any:
+    """How many more steps the last solve takes. They grow as the root of the SNR, from 4 dB on."""
+    return tf.clip_by_value(5 * tf.sqrt(2 * mean(y * y)) - 8, 0, MOST_FINAL_STEPS)
 
 
 class Estimator(Network):
@@ -69,30 +77,35 @@ class Estimator(Network):
         """The channels. A band is estimated mode by mode, which pools its subcarriers."""
         mix, unit, constants = self._constants(pilots)
         batch = channels(pilots.y, wide=True)
-        U, modes = bs.band_modes(with_band(batch.H))
+        U, modes = bs.delay_modes(with_band(batch.H))
 
         def estimate(link: Any, mode: Any) -> ComplexArray:
             y = np.einsum("bmc,mcd->bmd", modes[link, mode], mix)
             level = np.maximum(1, abs(y).max(axis=(1, 2), keepdims=True) / 1e6)
-            return unit * level * bs.joined(self.run(bs.parts(y / level), *constants))
+            n_final = int(np.max(_final_steps(y := bs.parts(y / level).astype(np.float32))))
+            return unit * level * bs.joined(self.run(y, *constants, n_final))
 
         return bs.over_modes(batch, U, modes, estimate, (pilots.w.shape[1], pilots.f.shape[1]), 4)
 
     def whole(self, pilots: Pilots) -> Any:
         """For `export_litert`: these measurements, and all of ``__call__`` as a function of one."""
         mix, unit, (*constants, n_steps) = self._constants(pilots)
+        examples = channels(pilots.y, "y").H
+        whitened = bs.parts(np.einsum("bmc,mcd->bmd", examples, mix))
+        n_final = int(np.max(_final_steps(whitened), initial=0))
 
         def estimate(y: Any) -> Any:
             y = tf.einsum("bmc,mcd->bmd", y, embed(tf.constant(bs.parts(mix), tf.float32)))
-            return unit * self.forward(y, *(tf.constant(c, tf.float32) for c in constants), n_steps)
+            inputs = (tf.constant(c, tf.float32) for c in constants)
+            return unit * self.forward(y, *inputs, n_steps, n_final)
 
-        return channels(pilots.y, "y").H, estimate
+        return examples, estimate
 
     def _constants(self, pilots: Pilots) -> tuple[Any, float, list[Any]]:
         """What whitens y, the unit of the result, and all that `forward` needs of the beams."""
         if not isinstance(pilots, Pilots):
             raise ValueError(f"the estimator takes mm.Pilots, got {type(pilots).__name__}")
-        f, w, mix = pilots.whitened()
+        f, w, mix = pilots.whitened
         unit, n_rx = 1 / abs(f).max(), w.shape[1]
         rx, *rx_cells = _end("rx_array", pilots.rx_array, n_rx)
         tx, *tx_cells = _end("tx_array", pilots.tx_array, f.shape[1])
@@ -109,7 +122,7 @@ class Estimator(Network):
 
     def forward(self, y: Any, sent: Any, heard: Any, tx: Any, *others: Any) -> Any:
         """The channel, from measurements whose noise is white and has variance 1."""
-        tx_pool, tx_near, tx_facing, *receivers, n_steps = others
+        tx_pool, tx_near, tx_facing, *receivers, n_steps, n_final = others
         level = tf.maximum(1.0, tf.reduce_max(abs(y), (1, 2), True) / 300)  # Single precision.
         y, sent, size, n_slots = y / level, embed(sent), tf.shape(y)[0], tf.shape(y)[1]
         n_measured = tf.reduce_sum(heard * heard) / 2
@@ -143,6 +156,10 @@ class Estimator(Network):
         def spread(cells: Any) -> Any:
             return tf.matmul(rx_pool, cells @ tx_pool, transpose_a=True)
 
+        def covariance(variance: Any, u: Any) -> Any:
+            rows = _left(rx, variance * adjoint(u, rx)) @ sent
+            return u + tf.einsum("bim,mic->bmc", tf.reshape(rows, (size, -1, n_slots)), heard)
+
         def advance(t: Any, _: Any, u: Any, q: Any, share: Any, memory: Any) -> Any:
             floor = mean(match := inner(q, q) / norm) + TINY
             match /= floor
@@ -166,22 +183,18 @@ class Estimator(Network):
             # Shrinking a rich channel in full would make water-filling drop streams that pay.
             budget = energy * tf.exp(1 - allowed - allowed * mean(caution))
             variance = twice(share / even * (budget / n_pairs))
-
-            def covariance(u: Any) -> Any:
-                rows = _left(rx, variance * adjoint(u, rx)) @ sent
-                return u + tf.einsum("bim,mic->bmc", tf.reshape(rows, (size, -1, n_slots)), heard)
-
-            q = adjoint(u := _solved(covariance, y, u), rx)
-            return variance, u, q, share, memory
+            u = _solved(partial(covariance, variance), y, u, N_SOLVER_STEPS)
+            return variance, u, adjoint(u, rx), share, memory
 
         q, flat = adjoint(y, rx), tf.ones_like(norm)
         start = twice(energy / n_pairs / norm), y, q, flat, 0 * pooled(flat)
-        variance, _, q, *_ = bs.rounds(n_steps, advance, *start)
-        return level * times(_left(rx, variance * q), tx)
+        variance, u, *_ = bs.rounds(n_steps, advance, *start)
+        u = _solved(partial(covariance, variance), y, u, n_final, _final_steps(y))
+        return level * times(_left(rx, variance * adjoint(u, rx)), tx)
 
     def loss(self, H: Any, *inputs: Any) -> Any:
-        """The error left, in decibels."""
-        return bs.error_db(self.forward(*inputs), H)
+        """The error left without the final steps, in decibels."""
+        return bs.error_db(self.forward(*inputs, 0), H)
 
     def simulate(self, rng: np.random.Generator) -> ComplexArray:
         lines = [(17, 61), (7, 31)]  # A prime number of elements stands in a line.

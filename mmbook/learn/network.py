@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import chain, islice
@@ -14,14 +14,15 @@ import tensorflow as tf
 
 from mmbook._bars import tqdm
 from mmbook._checks import channels, count, decibels, number
+from mmbook._parallel import chunks
 from mmbook._types import ComplexArray, FloatArray, Seed
+from mmbook.channel.scale import unit_power
 from mmbook.hardware import both_counts
 from mmbook.learn.graphs import descent, traced, warm_cosine
 from mmbook.learn.quantization import quantization_aware
 from mmbook.learn.storage import File, write_model
 from mmbook.wideband import Channels
 
-BLOCK = 2**15  # Rows of features that the layers see at once, which bounds the memory.
 MAX_STEPS = 1000
 
 
@@ -46,17 +47,9 @@ def squared(Z: Any) -> Any:
     return tf.square(tf.math.real(Z)) + tf.square(tf.math.imag(Z))
 
 
-def unit_power(H: ComplexArray) -> ComplexArray:
-    """Each member of a batch, scaled to mean element power 1."""
-    return H / np.sqrt(np.mean(H.real**2 + H.imag**2, tuple(range(1, H.ndim)), keepdims=True))
-
-
-def blocks(array: Any, rows_each: int) -> Iterable[Any]:
-    """Split a batch whose members each give the layers ``rows_each`` rows. Shows long progress."""
-    n_blocks = min(len(array), -(-len(array) * rows_each // BLOCK))
-    if n_blocks <= 1:
-        return [array]
-    return tqdm(np.array_split(array, n_blocks), unit="block", delay=2, leave=False)
+def blocks(array: Any, rows_each: int) -> Iterator[Any]:
+    """The `chunks` of a batch whose members each give the layers ``rows_each`` rows."""
+    return (array[part] for part in chunks(len(array), 8 * rows_each))
 
 
 class Trainable:

@@ -9,9 +9,10 @@ import tensorflow as tf
 
 from mmbook._checks import count, energies, with_band
 from mmbook._types import ComplexArray
+from mmbook.channel.scale import unit_power
 from mmbook.hardware import Hardware, both_ends
 from mmbook.learn import losses
-from mmbook.learn.network import Network, blocks, squared, unit_power
+from mmbook.learn.network import Network, blocks, squared
 from mmbook.problem import Problem
 
 

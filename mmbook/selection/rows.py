@@ -96,12 +96,15 @@ def take_rows(H: ComplexArray, indices: IntArray, wide: bool | None = None) -> C
     return frozen(H[(*leading, indices[..., None, :] if wide else indices)])
 
 
-def kept_rows(H: Channels, indices: IntArray, n_rows: int) -> Any:
+def kept_rows(H: Channels, indices: IntArray, n_rows: int, band: tuple[int, ...] = ()) -> Any:
     """The chosen rows of a caller's full channels: an array, or a `Wideband` for one.
 
-    Leading axes broadcast, so one design can be scored on many channels.
+    Leading axes broadcast, so one design can be scored on many channels. A design for a ``band``,
+    which is ``(n_subcarriers,)``, needs channels of that band.
     """
     batch = channels(H, wide=True)
+    if band and batch.H.shape[1:-2] != band:
+        raise ValueError(f"H must be a Wideband of {band[0]} subcarriers, as the design's was")
     full, leading = batch.restore(batch.H), indices.shape[:-1]
     sizes = zip(batch.shape[::-1], leading[::-1], strict=False)
     if full.shape[-2] != n_rows or any(a != b and 1 not in (a, b) for a, b in sizes):

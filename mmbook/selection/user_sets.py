@@ -11,8 +11,8 @@ import numpy as np
 
 from mmbook._checks import frozen
 from mmbook._kernels.search import TIE
+from mmbook._parallel import chunks
 from mmbook._types import ComplexArray, FloatArray, IntArray
-from mmbook.beamforming.hybrid import chunks
 from mmbook.beamforming.multiuser import precode, sum_rates
 from mmbook.problem import Problem
 
