@@ -63,9 +63,9 @@ def train(path, settings, model, optimizer, epoch, *, watch="val_loss", epochs=N
     """Call ``epoch(curves)`` until ``curves[watch]`` stops falling, and return the curves.
 
     ``epoch`` trains once and returns its measurements by name. The run ends when it has been
-    `idle` for ``settings["patience"]`` epochs, or after exactly ``epochs`` if that is given, and
-    leaves ``model`` with the weights of its best epoch. Every epoch is written to ``path``.
-    Called again, a run goes on from there, and ends as it would have without the break.
+    `idle` for ``settings["patience"]`` epochs or has reached zero, or after exactly ``epochs`` if
+    that is given. It leaves ``model`` with the weights of its best epoch. Every epoch is written
+    to ``path``. Called again, a run goes on from there, and ends as it would have without a break.
     """
     variables, curves, best = [*model.variables, *optimizer.variables], {watch: []}, []
     if path.exists():
@@ -78,7 +78,8 @@ def train(path, settings, model, optimizer, epoch, *, watch="val_loss", epochs=N
     def ended():
         if epochs:
             return len(curves[watch]) >= epochs
-        return idle(curves[watch], settings["tolerance"]) >= settings["patience"]
+        waited = idle(curves[watch], settings["tolerance"])
+        return waited >= settings["patience"] or 0 in curves[watch]
 
     while not ended():
         start = time.process_time()

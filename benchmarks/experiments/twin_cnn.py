@@ -1,9 +1,7 @@
 """Train Elbir and Mishra's twin CNN, and store its figures in ``data/results/``.
 
---size 16   8 of 16×16 on fixed numbers of samples, for twin-cnn.json. These runs do not wait
-            for the loss to level off. About an hour on one core.
---size 64   16 of 64×64, as in the paper's Fig. 3, for twin-cnn-64.json. Every network trains until
-            early stopping, CNN_AS by the paper's recipe. Allow a day or more on one core.
+--size 64   16 of 64×64, as in the paper's Fig. 3, for twin-cnn.json. Networks train until early
+            stopping, CNN_AS by the paper's recipe. Allow four hours of one core.
 --size 256  16 of 256×256, as in its Figs. 4 to 7, for twin-cnn-256.json. CNN_AS has two billion
             weights: this needs a GPU and a host with over 50 GB each.
 
@@ -27,7 +25,7 @@ import numpy as np
 
 import mmbook as mm
 from benchmarks.experiments import runs
-from benchmarks.experiments.twins import SEEDS, Plan, Twins
+from benchmarks.experiments.twins import PAPER_COPIES, SEEDS, Plan, Twins
 from mmbook import datasets, learn
 from mmbook.files.disk import atomic
 from mmbook.learn.published import Published
@@ -35,16 +33,13 @@ from mmbook.learn.twin import twin_weights
 from mmbook.study.statistics import interval
 
 PLANS = {
-    "16": Plan(16, 8, to_the_end=False),
-    "64": Plan(64, 16, to_the_end=True, max_nodes=2000),
-    "256": Plan(256, 16, to_the_end=True, max_nodes=2000, at_once=100),
-    "toy": Plan(
-        8, 4, True, n_channels=8, n_new=8, epoch=16, effort=1e-4, patience=1, tolerance=0.9
-    ),
+    "64": Plan(64, 16, max_nodes=2000),
+    "256": Plan(256, 16, max_nodes=2000, at_once=100),
+    "toy": Plan(8, 4, 8, 8, 16, 1e-4, patience=1, tolerance={"cnn_as": 0.9, "cnn_rf": 0.9}),
 }
 SNRS, BITS = [-20, -10, 0, 10, 20], list(range(1, 9))
 CLASSICAL = ("mo-altmin", "sohrabi", "wang", "somp")
-NOISIER_DB, TEST_DB = (0, 5, 10, 20), 20
+TEST_DB = 20
 
 
 def summary(samples):
@@ -130,7 +125,7 @@ def headline(twins):
 def fig3b(twins):
     half = max(4, twins.keep // 2)
     pairs = {
-        half: (twins.selector(half), twins.network("rf", 160_000, half)),
+        half: (twins.selector(half), twins.network("rf", half)),
         twins.keep: twins.pair(),
     }
 
@@ -183,7 +178,7 @@ def fig4b(twins):
 
 def _cnn_and_mlp(twins, streams):
     pair = twins.pair(streams)
-    return {"cnn": pair, "mlp": (pair[0], twins.network("mlp", 360_000, None, streams))}
+    return {"cnn": pair, "mlp": (pair[0], twins.network("mlp", streams=streams))}
 
 
 def _fig5(twins, streams):
@@ -196,6 +191,7 @@ def _fig5(twins, streams):
 
 def fig5a(twins):
     """Also, apart, the channels whose label has nearly parallel analog columns."""
+    twins = twins.small(16)
     data = twins.data(twins.keep, 1)
     f_rf, _, w_rf, _ = datasets.decode(
         data.z, n_tx=twins.size, n_antennas=twins.keep, n_streams=1, n_rf=4
@@ -211,9 +207,7 @@ def fig5b(twins):
 
 
 def fig6(twins):
-    networks = _cnn_and_mlp(twins, 4) | {
-        "cnn, noisier": twins.retrained(140_000, csi_snr_db=NOISIER_DB)
-    }
+    networks = _cnn_and_mlp(twins, 4)
     return sweep(
         [-10, -5, 0, 5, 10, 20, 30],
         lambda p, level: rates(twins, twins.channels(p)[:100], networks, level, snr_db=10),
@@ -252,9 +246,11 @@ def fig7b(twins):
 
 
 def table1(twins):
+    small = twins.small(16)
+
     def point(protocol, streams):
-        H, scores = twins.channels(protocol)[:100], {}
-        for name, design in links(twins, noisy(H), {"cnn": twins.pair(streams)}, streams).items():
+        H, scores = small.channels(protocol)[:100], {}
+        for name, design in links(small, noisy(H), {"cnn": small.pair(streams)}, streams).items():
             gammas = (*design.distance(H), *design.distance(H, aligned=True))
             keys = (f"{name} {end}" for end in ("F", "W", "F aligned", "W aligned"))
             scores |= dict(zip(keys, gammas, strict=True))
@@ -290,11 +286,10 @@ def table2(_):
 
 
 def fig3a(twins):
-    """Every network takes the same number of steps, so only the variety of the noise changes."""
     small = twins.small()
 
     def point(protocol, copies):
-        network = small.network("rf", 80_000, copies=copies)
+        network = small.network("rf", copies=copies)
         return {"error": error(network, small.data(small.keep, 4, protocol))}
 
     return sweep([1, 4, 20, 200], point)
@@ -312,34 +307,32 @@ def _small_scores(small, protocol, selector, beamformer):
 
 def channels(twins):
     """More distinct channels, at the same number of training samples."""
-    sets = {n * twins.plan.n_channels: twins.small(n) for n in (1, 10, 100)}
+    sets = {n * twins.plan.n_channels: twins.small(8, n) for n in (1, 10, 100)}
 
     def point(protocol, n):
-        pair = sets[n].network("as", 240_000), sets[n].network("rf", 160_000)
+        pair = sets[n].network("as", samples=240_000), sets[n].network("rf", samples=160_000)
         return _small_scores(sets[n], protocol, *pair)
 
     return sweep(sets, point)
 
 
 def recipes(twins):
-    """The paper's optimiser for 2 of its 50 epochs, beside the fast recipe."""
+    """CNN_RF by the paper's recipe for all its 50 epochs, which only a small array can afford."""
     small = twins.small()
-    pairs = {
-        "paper": [small.network(k, 336_000, recipe="paper") for k in ("as", "rf")],
-        "fast": [small.network("as", 240_000), small.network("rf", 160_000)],
-    }
-    return sweep(pairs, lambda protocol, recipe: _small_scores(small, protocol, *pairs[recipe]))
+    whole = {"recipe": "paper", "samples": 50 * PAPER_COPIES * small.plan.n_channels}
+    networks = {"paper": small.network("rf", **whole), "fast": small.network("rf")}
+    return sweep(networks, lambda p, k: _small_scores(small, p, small.selector(), networks[k]))
 
 
 def equal_budget(twins):
     """CNN_RF and the MLP by the paper's recipe, on as many samples as the fast one took."""
     networks, diverged = {}, []
     for kind in ("rf", "mlp"):
-        networks[f"{kind} fast"] = twins.network(kind, 360_000)
-        fast = twins.records[f"{twins.name} {twins.label(kind, 360_000)}"]
+        networks[f"{kind} fast"] = twins.network(kind)
+        fast = twins.records[f"{twins.name} {twins.label(kind)}"]
         epochs = len(fast["curves"]["loss"])
         try:
-            networks[f"{kind} paper"] = twins.network(kind, 360_000, recipe="paper", epochs=epochs)
+            networks[f"{kind} paper"] = twins.network(kind, recipe="paper", epochs=epochs)
         except runs.Diverged as reason:  # That is a result, and must not hold up the other figures.
             diverged.append(str(reason))
 
@@ -400,7 +393,7 @@ def write(path, results):
 
 def run(twins, figures, target):
     """Make the figures that are not yet done, and write ``target`` if that leaves none."""
-    settings = asdict(twins.plan) | {"version": 2, "seeds": SEEDS, "test_csi_snr_db": TEST_DB}
+    settings = asdict(twins.plan) | {"version": 3, "seeds": SEEDS, "test_csi_snr_db": TEST_DB}
     draft, results = twins.folder / "figures.json", {"settings": settings, "runs": {}}
     if draft.exists() and (results := json.loads(draft.read_text()))["settings"] != settings:
         raise SystemExit(f"{draft} was made with other settings; delete its folder first")
@@ -416,7 +409,7 @@ def run(twins, figures, target):
 def main(arguments=None):
     parser = runs.parser(__doc__)
     parser.add_argument("figures", nargs="*", help=f"any of {', '.join(FIGURES)}; default: all")
-    parser.add_argument("--size", choices=PLANS, default="16")
+    parser.add_argument("--size", choices=PLANS, default="64")
     parser.add_argument("--antennas", type=int, help="another array, with that size's training")
     parser.add_argument("--check", nargs="*", choices=TRAININGS, help="default: all")
     options = parser.parse_args(arguments)
@@ -432,7 +425,7 @@ def main(arguments=None):
     with mock.patch.object(Published, "max_weights", math.inf):
         if options.check is not None:
             return check(twins, kinds)
-        target = options.results / f"{'twin-cnn' if name == 'twin-cnn-16' else name}.json"
+        target = options.results / f"{'twin-cnn' if name == 'twin-cnn-64' else name}.json"
         run(twins, options.figures or FIGURES, target)
 
 

@@ -22,6 +22,7 @@ import keras  # isort: skip
 SEEDS = {"seen": 1, "new": 2, "test noise": 3, "validation noise": 1000, "weights": 0}
 TRAINING_DB = (15, 20, 25)
 PAPER_COPIES = 420  # Of each channel: 70% of 600.
+NEGLIGIBLE = 0.01  # As a cross-entropy, or as a share of the error of outputting zeros.
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,13 @@ class Plan:
 
     size: int  #: Antennas at each end.
     keep: int
-    to_the_end: bool  #: Train until early stopping, and not for a fixed number of samples.
     n_channels: int = 400  #: For training.
     n_new: int = 400
     epoch: int = 8000  #: Samples between two validations, which are checkpoints too.
     effort: float = 1  #: Multiplies each fixed number of samples.
-    patience: int = 10
-    tolerance: float = 0.002
+    patience: int = 5  #: Epochs without progress that end a run.
+    #: The share by which an epoch must lower the score to count as progress.
+    tolerance: dict = field(default_factory=lambda: {"cnn_as": 0.002, "cnn_rf": 0.05})
     max_nodes: int | None = None  #: Where branch-and-bound settles for the best found.
     at_once: int = 500  #: A larger batch is summed from parts of this size, to save memory.
 
@@ -54,10 +55,11 @@ class Twins:
         self.name = f"{self.keep}-of-{self.size}-on-{self.plan.n_channels}"
         self.folder = self.root / self.name
 
-    def small(self, n_channels=1):
-        """For the figures that need many networks: 4 of 8×8, and a fixed number of samples."""
-        sizes = {"size": 8, "keep": 4, "n_channels": n_channels * self.plan.n_channels}
-        return Twins(replace(self.plan, **sizes, to_the_end=False), self.root, self.records)
+    def small(self, size=8, n_channels=1):
+        """For the figures that need many networks: a smaller array, of which half is kept."""
+        size, n_channels = min(size, self.size), n_channels * self.plan.n_channels
+        plan = replace(self.plan, size=size, keep=size // 2, n_channels=n_channels)
+        return Twins(plan, self.root, self.records)
 
     def channels(self, protocol, n=None, **model):
         n = n or self.plan.n_new
@@ -102,33 +104,26 @@ class Twins:
             traced(descent(loss, network.model.trainable_weights, optimizer), True),
         )
 
-    def label(self, kind, samples, keep=None, streams=4, **how):
+    def label(self, kind, keep=None, streams=4, samples=None, **how):
         """The name of a network's files, and of its entry in `records`."""
-        words = [kind, keep or self.keep, streams, "end" if self.plan.to_the_end else samples]
+        words = [kind, keep or self.keep, streams, samples or "end"]
         words += [f"{key}={value}".replace(" ", "") for key, value in sorted(how.items())]
         return "-".join(map(str, words))
 
-    def network(self, kind, samples, keep=None, streams=4, start=None, **how):
-        """A trained network, from scratch or from the layers of ``start()``.
+    def network(self, kind, keep=None, streams=4, samples=None, start=None, **how):
+        """A trained network, from scratch or from the weights of ``start()``.
 
-        It trains on ``samples``, or under a plan that goes `to_the_end` until early stopping.
-        ``how`` has the arguments of `train`.
+        It trains until early stopping, or on a fixed number of ``samples``. ``how`` has the
+        arguments of `train`.
         """
         keep = keep or self.keep
-        if kind == "as" and self.plan.to_the_end:
-            how = {"recipe": "paper"} | how
-        samples = None if self.plan.to_the_end else samples
-        name = self.label(kind, samples, keep, streams, **how)
+        name = self.label(kind, keep, streams, samples, **how)
         path, summary, checkpoint = (self.folder / f"{name}.{x}" for x in ("mmnn", "json", "npz"))
         settings = asdict(self.plan) | {"seeds": SEEDS, "samples": samples} | how
         if not summary.exists():
             network = self.untrained(kind, data := self.data(keep, streams))
             if start:
-                shared = None if (keep, streams) == (self.keep, 4) else -2
-                for w, old in zip(
-                    network.model.weights[:shared], start().model.weights, strict=False
-                ):
-                    w.assign(old)
+                network.model.set_weights(start().model.get_weights())
             record = self.train(network, data, checkpoint, settings, **how)
             network.save(path)
             with atomic(summary) as file:
@@ -159,8 +154,13 @@ class Twins:
 
         The fast recipe draws new noise throughout, unless ``copies`` limits the copies of each
         channel. On a fixed budget its rate follows a cosine. Otherwise the rate is halved
-        whenever three epochs in a row bring no progress.
+        whenever two epochs in a row bring no progress.
+
+        Either loss could fall for ever toward zero, with no effect on a rate. So progress is that
+        of a score in which `NEGLIGIBLE` losses hardly count. CNN_AS is done as soon as it is
+        right on every validation sample, with a negligible loss.
         """
+        tolerance = self.plan.tolerance[network.kind]
         each = max(1, self.plan.epoch // len(data))
         copies = copies or (PAPER_COPIES if recipe == "paper" else 10**9)
         passes, distinct = max(1, each // copies), max(1, copies // each)
@@ -174,8 +174,8 @@ class Twins:
             step += steps * len(scores := curves["score"])
             if epochs:
                 return warm_cosine(peak, steps * epochs, peak / 20)(step)
-            waits = [runs.idle(scores[: i + 1], self.plan.tolerance) for i in range(len(scores))]
-            return peak * min(1, (step + 1) / 100) / 2 ** sum(n > 0 and n % 3 == 0 for n in waits)
+            waits = [runs.idle(scores[: i + 1], tolerance) for i in range(len(scores))]
+            return peak * min(1, (step + 1) / 100) / 2 ** sum(n > 0 and n % 2 == 0 for n in waits)
 
         def epoch(curves):
             seed = [SEEDS["seen"], len(curves["score"]) % distinct]
@@ -189,43 +189,43 @@ class Twins:
                 losses.append(step(*example)[0])
             weights = [len(y) for _, y in held]
             tested = np.average([np.ravel(score(*pair)) for pair in held], 0, weights)
-            found = {"loss": np.mean(losses), "val_loss": tested[0], "score": tested[0]}
-            if network.kind == "cnn_as":  # Its loss would go on falling at 100% accuracy.
-                found |= {"val_accuracy": tested[1], "score": max(tested[0], 0.01) + 1 - tested[1]}
-            return found
+            found = {"loss": np.mean(losses), "val_loss": tested[0]}
+            if network.kind == "cnn_as":
+                worse = max(tested[0] - NEGLIGIBLE, 0) + 1 - tested[1]
+                return found | {"val_accuracy": tested[1], "score": worse}
+            return found | {"score": 2 * tested[0] / len(network.outputs) + NEGLIGIBLE}
 
         with learn.quantization_aware(network.model, bits, biases=True) if bits else nullcontext():
             optimizer, batch, step = self.trainer(network, recipe)
             score = traced(partial(network.loss, dropout=False), sized=True)
-            run = (path, settings, network.model, optimizer, epoch)
+            run = (path, settings | {"tolerance": tolerance}, network.model, optimizer, epoch)
             curves = runs.train(*run, watch="score", epochs=epochs)
         ended = "budget" if epochs else "early stopping"
         return {"curves": curves, "ended by": ended, "epoch": each * len(data)}
 
     def selector(self, keep=None, streams=4):
-        if (keep or self.keep, streams) == (self.keep, 4):
-            return self.network("as", 70_000)
-        return self.network("as", 16_000, keep, streams, start=self.selector)
+        """CNN_AS by the paper's recipe.
 
-    def beamformer(self, streams=4):
-        if streams == 4:
-            return self.network("rf", 360_000)
-        samples = 120_000 if streams == 1 else 80_000
-        return self.network("rf", samples, None, streams, start=self.beamformer)
+        Where every channel has a class of its own, the network's task is to tell the channels
+        apart, whatever is kept. Then one training serves all, and only the classes' subsets change.
+        """
+        first, data = self.network("as", recipe="paper"), self.data(self.keep, 4)
+        if len(first.outputs) < len(data):
+            return self.network("as", keep, streams, recipe="paper")
+        subsets = self.data(keep or self.keep, streams).indices
+        first.outputs = subsets[np.argsort(first.labels(data))]
+        first.sizes["n_keep"] = subsets.shape[1]
+        return first
 
     def pair(self, streams=4):
-        return self.selector(streams=streams), self.beamformer(streams)
-
-    def retrained(self, samples, peak=0.001, **how):
-        """Both networks, trained further from where `pair` left off."""
-        return (
-            self.network("as", 40_000, start=self.selector, **how),
-            self.network("rf", samples, start=self.beamformer, peak=peak, **how),
-        )
+        return self.selector(streams=streams), self.network("rf", streams=streams)
 
     def one_bit(self):
-        """Both networks after quantization-aware training."""
-        return self.retrained(240_000, bits=1, peak=0.003)
+        """Both networks after quantization-aware training, from where `pair` left off."""
+        return (
+            self.network("as", start=self.selector, recipe="paper", bits=1),
+            self.network("rf", start=partial(self.network, "rf"), peak=0.003, bits=1),
+        )
 
     def select(self, estimate, method, keep=None, streams=4, snr_db=0, seed=0):
         options = {
