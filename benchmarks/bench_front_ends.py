@@ -30,13 +30,16 @@ def traced():
     return mm.normalize(B[B.values.any(axis=(1, 2, 3))][:N])
 
 
-def job(name, H, methods, others=lambda H, rate: {}, **settings):
-    points = {method: ours(H, method=method, **settings) for method in methods}
-    fast, first = points["coordinate"]
+def polished(H, methods, snr_db=0, **settings):
+    """L-BFGS runs from the first two methods' designs, and the best end counts on each channel."""
     G = H.values if isinstance(H, mm.Wideband) else H[:, None]
-    # L-BFGS runs from each method's design, and the best end counts on each channel.
-    starts = [design(H, method=method, **settings) for method in methods[:2]]
-    best = np.max([yardsticks.lbfgs_rates(G, start, 0) for start in starts], axis=0)
+    starts = [design(H, method=method, snr_db=snr_db, **settings) for method in methods[:2]]
+    return np.max([yardsticks.lbfgs_rates(G, start, snr_db) for start in starts], axis=0)
+
+
+def job(name, H, methods, settings, others):
+    points = {method: ours(H, method=method, **settings) for method in methods}
+    (fast, first), best = points["coordinate"], polished(H, methods, **settings)
     for method, (seconds, rates) in (points | others(H, first.mean())).items():
         times, share = (duration(seconds), ratio(seconds / fast)), rates.mean() / best.mean()
         yield name, method, *times, f"{rates.mean():.2f}", difference(rates, first), f"{share:.1%}"
@@ -53,13 +56,18 @@ def other_routes(B, rate):
     }
 
 
-def run():
-    H = mm.link_channels(100, 16, 64, seed=SEED)
-    yield from job("Subarrays", H, SUBARRAY, fully_connected, wiring="subarray")
-    B = mm.link_channels(N, 16, 64, band=BAND, seed=SEED)
-    yield from job("Band", B, WIDE, other_routes)
-    yield from job("Band, ray-traced", traced(), WIDE)
+def cases():
+    """Each front end's name, channels, methods and settings."""
+    yield "Subarrays", mm.link_channels(100, 16, 64, seed=SEED), SUBARRAY, {"wiring": "subarray"}
+    yield "Band", (B := mm.link_channels(N, 16, 64, band=BAND, seed=SEED)), WIDE, {}
+    yield "Band, ray-traced", traced(), WIDE, {}
     lines = {"rx_array": mm.linear_array(16), "tx_array": mm.linear_array(128)}
     squinted = mm.link_channels(N, band=mm.Band(28e9, 2.8e9, 32), seed=SEED, **lines)
-    yield from job("Band, squint", squinted, WIDE, **lines)
-    yield from job("Band, subarrays", B, SUBARRAY, wiring="subarray")
+    yield "Band, squint", squinted, WIDE, lines
+    yield "Band, subarrays", B, SUBARRAY, {"wiring": "subarray"}
+
+
+def run():
+    others = {"Subarrays": fully_connected, "Band": other_routes}
+    for name, *case in cases():
+        yield from job(name, *case, others.get(name, lambda *_: {}))

@@ -10,12 +10,14 @@ import re
 from pathlib import Path
 from typing import Any
 
+from docutils import nodes
 from myst_parser.mdit_to_docutils.base import default_slugify
 from sphinx.addnodes import pending_xref
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "book").glob("*.md"))]
 TABLE = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end of table -->)", re.DOTALL)
+UNBROKEN = re.compile(r"(?<=[\d%]) (?=±|(?:dBm?|[MG]Hz|[µm]?s|bit/s/Hz)\b)|(?<=±) ")
 
 
 def renewed(page: Path) -> str:
@@ -25,8 +27,7 @@ def renewed(page: Path) -> str:
         table = (page.parent / match[2]).read_text("utf-8")
         if summary := re.search(r"<!-- summary -->(.*)<!-- end of summary -->", table, re.DOTALL):
             table = summary[1].replace("](book/", "](")
-        table = re.sub(r"(?<=\d) (?=[µm]?s \|)", "\N{NO-BREAK SPACE}", table.strip())
-        return f"{match[1]}\n{table}\n\n{match[3]}"
+        return f"{match[1]}\n{table.strip()}\n\n{match[3]}"
 
     return TABLE.sub(copy, page.read_text("utf-8"))
 
@@ -43,9 +44,20 @@ def respell_links(app: Any, page: Any) -> None:
                 link.attributes.update(refdomain="doc", reftarget=here, reftargetid=section)
 
 
+def bind_words(_: Any, page: Any) -> None:
+    """Let no line break between a number and its unit or interval, or a formula and its comma."""
+    for text in list(page.findall(nodes.Text)):
+        if isinstance(text.parent, nodes.paragraph | nodes.strong):
+            bound = UNBROKEN.sub("\N{NO-BREAK SPACE}", text)
+            if isinstance(text.previous_sibling(), nodes.math) and text.startswith((".", ",")):
+                bound = "\N{WORD JOINER}" + bound
+            text.parent.replace(text, nodes.Text(bound))
+
+
 def setup(app: Any) -> dict[str, bool]:
     """Sphinx loads this file as an extension."""
     app.connect("doctree-read", respell_links)
+    app.connect("doctree-read", bind_words)
     return {"parallel_read_safe": True}
 
 
