@@ -42,7 +42,7 @@ document.addEventListener("DOMContentLoaded", () => {
   const article = document.querySelector("article.bd-article");
   article?.querySelectorAll("img").forEach(offerEnlarging);
   article
-    ?.querySelectorAll("div.math, .output.text_html, .pst-scrollable-table-container")
+    ?.querySelectorAll("div.math, .output.text_html, .pst-scrollable-table-container, pre")
     .forEach(signalScrolling);
 });
 
