@@ -23,5 +23,6 @@ sphinx:
     myst_heading_anchors: 3
     default_role: py:obj
     autodoc_typehints: none
+    napoleon_use_param: false  # Arguments that share a description are listed together.
     autodoc_member_order: bysource
     napoleon_use_rtype: false

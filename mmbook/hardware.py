@@ -26,7 +26,7 @@ class Parts(NamedTuple):
     chain_mw: float = 1165.0  #: Mixer, oscillator, filter and amplifier, 45, and two converters.
     shifter_mw: float | None = None  #: By default 10 for one bit, 21 for two, and 42 for more.
     splitter_mw: float = 19.5  #: A splitter or a combiner.
-    switch_mw: float = 5.0
+    switch_mw: float = 5.0  #: An antenna switch.
     pa_efficiency: float = np.pi / 4  #: Radiated watts for each further watt into the amplifiers.
 
 

@@ -68,7 +68,7 @@ class Pilots:
 
     @cached_property
     def whitened(self) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
-        """``(f, w, mix)``, for which yₘ·mixₘ is `measure` of H plus white noise of variance 1.
+        """``(f, w, mix)``, for which yₘ·mixₘ is wₘᴴ·H·fₘ plus white noise of variance 1.
 
         Each slot's receive beams become orthonormal. One that repeats the others becomes zero.
         """
