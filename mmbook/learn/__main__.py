@@ -12,12 +12,12 @@ RECIPES = {
     "antennas": (5000, 5e-3),
     "beamformer": (10000, 5e-3),
     "denoiser": (4000, 1e-2),
-    "estimator": (2600, 6e-3),
+    "estimator": (20000, 6e-3),
     "users": (1500, 1e-2),
 }
 # Each quantized version starts from the float weights, and takes these shares of both.
 SHARES = {1: (0.4, 1.0), 2: (0.25, 0.5), 4: (0.1, 0.1), 8: (0.02, 0.01)}
-SHORTER = {"estimator": 0.5}  # Its steps are slow, and it settles in fewer.
+SHORTER = {"estimator": 0.2}  # Its steps are slow, and it settles in fewer.
 
 
 def retrain(name: str, bits: int | None, folder: Path) -> None:
