@@ -75,6 +75,11 @@ def test_the_twin_run_resumes_and_stores_its_curves(tmp_path, monkeypatch):
     assert stored["headline"]["seen"]["mo-altmin"][0] > stored["headline"]["seen"]["random"][0]
     assert np.isfinite(stored["fig7a"]["new"]["trained"]).all()
 
+    twins = twin_cnn.Twins(twin_cnn.PLANS["toy"], tmp_path / "ck" / "twin-cnn-toy")
+    first, other = twins.selector(), twins.selector(5, 1)
+    assert len(first.outputs) == 8  # So the one network serves both, and a channel keeps its class.
+    assert (first.labels(twins.data(4, 4)) == other.labels(twins.data(5, 1))).all()
+
 
 def test_a_size_past_the_memory_is_refused_before_any_work(tmp_path):
     with pytest.raises(SystemExit, match="GB of memory"):

@@ -1,5 +1,6 @@
 """The README's figures, against the tables that `make bench` stored."""
 
+import json
 import re
 from pathlib import Path
 
@@ -50,6 +51,11 @@ def test_a_headline_is_a_floor(words, table, row, column):
 )
 def test_a_headline_is_the_rounded_result(words, table, row, column):
     assert round(number(*stored(table, row, column))) == number(re.search(words, README)[1])
+
+
+def test_the_twin_cnns_headline_is_the_stored_one():
+    found = json.loads((ROOT / "data" / "results" / "twin-cnn.json").read_text())["headline"]["new"]
+    assert f"it keeps {found['cnn'][0][0] / found['mo-altmin'][0][0]:.0%} of their rate" in README
 
 
 @pytest.mark.parametrize("n_rx, n_streams", [(64, 1), (30, 4)])

@@ -46,8 +46,8 @@ def twin():
             for n in (20, 200)
         },
         f"[Fig. 3(b)]{noise}: accurate from a CSI SNR of 0 dB": {
-            "Best subset found there": both("fig3b", "accuracy 8"),
-            "Error there": both("fig3b", "error 8", form=".3f"),
+            "Best subset found there": both("fig3b", "accuracy 16"),
+            "Error there": both("fig3b", "error 16", form=".3f"),
         },
         f"[Fig. 3(c, d)]{model}: robust to clusters and spread": {
             "Rate with 6 clusters": rate("fig3c", x=6),
@@ -60,13 +60,14 @@ def twin():
         f"[Fig. 5]{design}: close to MO-AltMin, and above the MLP": {
             "Rate": rate("fig5b"),
             "The MLP's rate": rate("fig5b", "mlp"),
-            "Rate with one stream": rate("fig5a"),
+            "Rate with one stream, at 8 of 16×16": rate("fig5a"),
         },
         "[Fig. 6](twin-cnn.ipynb#Imperfect-channel-knowledge): more robust to noise": {
             "Rate at an SNR and a CSI SNR of 10 dB": rate("fig6", x=10),
+            "The same at a CSI SNR of 0 dB": rate("fig6"),
         },
         f"[Table I]{design}: second to MO-AltMin": {
-            "Aligned γ_F over MO-AltMin's, with three streams": both(
+            "Aligned γ_F over MO-AltMin's, for three streams at 8 of 16×16": both(
                 "table1", "cnn F aligned", 3, "mo-altmin F aligned", ".1f"
             ),
         },

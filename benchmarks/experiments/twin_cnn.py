@@ -1,7 +1,7 @@
 """Train Elbir and Mishra's twin CNN, and store its figures in ``data/results/``.
 
 --size 64   16 of 64×64, as in the paper's Fig. 3, for twin-cnn.json. Networks train until early
-            stopping, CNN_AS by the paper's recipe. Allow four hours of one core.
+            stopping, CNN_AS by the paper's recipe. Allow three hours of one core.
 --size 256  16 of 256×256, as in its Figs. 4 to 7, for twin-cnn-256.json. CNN_AS has two billion
             weights: this needs a GPU and a host with over 50 GB each.
 
@@ -16,9 +16,12 @@ noisy copy and is scored on the clean channel. ``"runs"`` has each network's lea
 
 import json
 import math
+import multiprocessing
+import os
 import time
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from functools import lru_cache, partial
 from unittest import mock
 
 import numpy as np
@@ -81,9 +84,9 @@ def rates(twins, H, networks, csi_snr_db=TEST_DB, **options):
 
 def sweep(values, point):
     """Curves from ``point(protocol, value)``, which gives each method's score on each channel."""
-    curves = {"x": list(values)}
-    for protocol in ("seen", "new"):
-        points = [point(protocol, value) for value in values]
+    curves, protocols = {"x": list(values)}, ("seen", "new")
+    found = [[point(protocol, value) for protocol in protocols] for value in values]
+    for protocol, points in zip(protocols, zip(*found, strict=True), strict=True):
         curves[protocol] = {name: summary([p[name] for p in points]) for name in points[0]}
     return curves
 
@@ -110,7 +113,7 @@ def selection(twins, network, data, csi_snr_db=TEST_DB, others=()):
 
 
 def headline(twins):
-    pair, others = twins.pair(), ("norm", "greedy", "bab")
+    pair, others = twins.pair(), ("norm", "greedy")
 
     def point(protocol, _):
         data = twins.data(twins.keep, 4, protocol)
@@ -235,9 +238,10 @@ def fig7a(twins):
 
 def fig7b(twins):
     exact, trained = twins.pair(), twins.one_bit()
+    rounded = lru_cache(1)(partial(_rounded, twins))
 
     def point(protocol, bits):
-        pair = _rounded(twins, bits)
+        pair = rounded(bits)
         networks = {"float": exact, "both": pair, "selector": (pair[0], exact[1])}
         H = twins.channels(protocol)[:200]
         return rates(twins, H, networks | {"trained": trained}, classical=("somp",))
@@ -260,15 +264,23 @@ def table1(twins):
 
 
 def table2(_):
+    """`times`, in a process without oneDNN, which helps training but is very slow on one sample."""
+    with mock.patch.dict(os.environ, TF_ENABLE_ONEDNN_OPTS="0"):
+        pool = multiprocessing.get_context("spawn").Pool(1, runs.limit_threads, [1])
+    with pool:
+        return pool.apply(times)
+
+
+def times():
     """Median CPU milliseconds for one link at the paper's sizes. Time needs no training."""
 
     def milliseconds(H, **options):
-        times = []
+        spent = []
         for channel in H:
             began = time.process_time()
             mm.design_link(channel, n_streams=4, n_rf=4, snr_db=0, **options)
-            times.append(time.process_time() - began)
-        return float(np.median(times[1:]) * 1e3)
+            spent.append(time.process_time() - began)
+        return float(np.median(spent[1:]) * 1e3)
 
     rows = []
     for n_tx in (32, 128, 256):

@@ -1,5 +1,6 @@
 """Elbir and Mishra's networks at one size: their labels and their training, kept on disk."""
 
+import gc
 import json
 import math
 import os
@@ -134,6 +135,7 @@ class Twins:
             raise SystemExit(
                 f"{path} was trained with {record['settings']}; delete its folder first"
             )
+        gc.collect()  # Networks that are done with hold gigabytes, in cycles.
         return learn.load(path)
 
     def train(
@@ -228,10 +230,8 @@ class Twins:
         )
 
     def select(self, estimate, method, keep=None, streams=4, snr_db=0, seed=0):
-        options = {
-            "n_streams": streams,
-            "snr_db": snr_db,
-            "seed": seed,
-            "max_nodes": self.plan.max_nodes,
-        }
-        return mm.select_antennas(estimate, keep or self.keep, method=method, **options)
+        """`mm.select_antennas`, with `swap` where ``"bab"`` would only spend its budget."""
+        if isinstance(method, str) and method == "bab" and streams > 1 and self.size > 36:
+            method = "swap"
+        options = {"n_streams": streams, "snr_db": snr_db, "max_nodes": self.plan.max_nodes}
+        return mm.select_antennas(estimate, keep or self.keep, method=method, seed=seed, **options)
