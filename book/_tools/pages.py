@@ -46,12 +46,12 @@ def respell_links(app: Any, page: Any) -> None:
 
 def bind_words(_: Any, page: Any) -> None:
     """Let no line break between a number and its unit or interval, or a formula and its comma."""
-    for text in list(page.findall(nodes.Text)):
-        if isinstance(text.parent, nodes.paragraph | nodes.strong):
-            bound = UNBROKEN.sub("\N{NO-BREAK SPACE}", text)
-            if isinstance(text.previous_sibling(), nodes.math) and text.startswith((".", ",")):
-                bound = "\N{WORD JOINER}" + bound
-            text.parent.replace(text, nodes.Text(bound))
+    for block in page.findall(lambda node: isinstance(node, nodes.paragraph | nodes.strong)):
+        for i, child in enumerate(block.children):
+            if isinstance(child, nodes.Text):
+                joined = i and isinstance(block[i - 1], nodes.math) and child.startswith((".", ","))
+                bound = UNBROKEN.sub("\N{NO-BREAK SPACE}", child)
+                block[i] = nodes.Text("\N{WORD JOINER}" * joined + bound)
 
 
 def setup(app: Any) -> dict[str, bool]:
