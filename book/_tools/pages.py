@@ -17,6 +17,7 @@ from sphinx.addnodes import pending_xref
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "book").glob("*.md"))]
 TABLE = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end of table -->)", re.DOTALL)
+JOINER = "\N{WORD JOINER}"
 UNBROKEN = re.compile(r"(?<=[\d%]) (?=±|(?:dBm?|[MG]Hz|[µm]?s|bit/s/Hz)\b)|(?<=±) ")
 
 
@@ -45,13 +46,16 @@ def respell_links(app: Any, page: Any) -> None:
 
 
 def bind_words(_: Any, page: Any) -> None:
-    """Let no line break between a number and its unit or interval, or a formula and its comma."""
+    """Let no line break part a number from its unit, or a formula from what touches it."""
     for block in page.findall(lambda node: isinstance(node, nodes.paragraph | nodes.strong)):
         for i, child in enumerate(block.children):
             if isinstance(child, nodes.Text):
-                joined = i and isinstance(block[i - 1], nodes.math) and child.startswith((".", ","))
-                bound = UNBROKEN.sub("\N{NO-BREAK SPACE}", child)
-                block[i] = nodes.Text("\N{WORD JOINER}" * joined + bound)
+                text = UNBROKEN.sub("\N{NO-BREAK SPACE}", child)
+                before, after = (
+                    any(isinstance(node, nodes.math) for node in side) and edge.strip() != ""
+                    for side, edge in ((block[:i][-1:], text[:1]), (block[i + 1 :][:1], text[-1:]))
+                )
+                block[i] = nodes.Text(JOINER * before + text + JOINER * after)
 
 
 def setup(app: Any) -> dict[str, bool]:
