@@ -78,7 +78,7 @@ def test_the_twin_run_resumes_and_stores_its_curves(tmp_path, monkeypatch):
     twins = twin_cnn.Twins(twin_cnn.PLANS["toy"], tmp_path / "ck" / "twin-cnn-toy")
     first, other = twins.selector(), twins.selector(5, 1)
     assert len(first.outputs) == 8  # So the one network serves both, and a channel keeps its class.
-    assert (first.labels(twins.data(4, 4)) == other.labels(twins.data(5, 1))).all()
+    assert (other.outputs[first.labels(twins.data(4, 4))] == twins.data(5, 1).indices).all()
 
 
 def test_a_size_past_the_memory_is_refused_before_any_work(tmp_path):
